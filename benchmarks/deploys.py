@@ -51,18 +51,25 @@ def unchanged(folder: Path, rounds: int) -> Iterator[Target]:
             require(changed == {"node2": 1}, f"The playbook changed more than the drift: {changed}")
             return seconds
 
-        contenders = {"muster": lambda: _repair(lab), "floor": lambda: _cold(lambda: floor(lab, state))}
+        contenders = {"muster": lambda: _repair(lab), "floor": lambda: floor(lab, state)}
         seconds = medians(take_turns(contenders | {"Ansible": with_ansible}, rounds))
-        importing = (sys.executable, "-m", "muster.provision.child", "--version")
-        medians(
-            take_turns(
-                {"importing pyinfra and the deploy": lambda: timed(lambda: output(*importing))}, rounds
-            )
-        )
+        _profile(lab, rounds)
         commands = _with_drift(lab, lambda: meters.ssh_commands(lab, *DEPLOY))
     yield Target("Ansible / muster", seconds["Ansible"] / seconds["muster"], at_least=30)
     yield Target("muster / floor", seconds["muster"] / seconds["floor"], at_most=4)
     yield Target("SSH commands per node", commands, at_most=15)
+
+
+def _profile(lab: Site, rounds: int) -> None:
+    """The CPU time of a deploy. Divided by the cores, it is the least that the deploy can take here."""
+    runs = [_with_drift(lab, lambda: meters.cpu_seconds(lab.deploy)) for _ in range(rounds)]
+    importing = (sys.executable, "-m", "muster.provision.child", "--version")
+    parts = {
+        "in all": [whole for whole, _ in runs],
+        "muster and pyinfra": [ours for _, ours in runs],
+        "of which pyinfra's start": [meters.cpu_seconds(lambda: output(*importing))[1] for _ in runs],
+    }
+    medians(parts, "s of CPU")
 
 
 def scale(folder: Path, rounds: int) -> Iterator[Target]:
@@ -90,7 +97,7 @@ def _at_this_size(lab: Site, state: State, rounds: int) -> dict[str, float]:
     contenders = {
         "deploy": lambda: _repair(lab),
         "doctor": lambda: _cold(lambda: report(lab.muster("doctor", "--json"))),
-        "floor": lambda: _cold(lambda: floor(lab, state)),
+        "floor": lambda: floor(lab, state),
     }
     return medians(take_turns(contenders, rounds))
 

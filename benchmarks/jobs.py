@@ -22,6 +22,8 @@ head=$(scontrol show hostnames | head -n 1)
 srun bash -c "{TORCHRUN} --master-addr=$head --node-rank=\\$SLURM_NODEID training.py"
 """
 LARGE_BYTES = 50 * 10**6
+# For 3 s after it has last scheduled, as when a job has ended, Slurm lets a new batch job wait.
+_QUIET_SECONDS = 5
 
 
 def run(folder: Path, rounds: int) -> Iterator[Target]:
@@ -50,6 +52,7 @@ def _compare(name: str, ours: Callable[[], str], by_hand: Callable[[], str], rou
 
 def _job(launch: Callable[[], str]) -> tuple[float, float]:
     """The seconds to the first step, and the bandwidth. The lab's hosts have this machine's clock."""
+    time.sleep(_QUIET_SECONDS)
     start = time.time()
     said = launch()
     result = re.search(r"result 2 (\S+) (\S+)", said)

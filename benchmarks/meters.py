@@ -2,11 +2,13 @@
 
 import os
 import re
+import resource
 import shlex
 import shutil
 import subprocess
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +50,20 @@ def megabytes(lab: Site, *arguments: str) -> float:
     require(peak and most > len(addresses(lab)), "The meter has missed the SSH connections.")
     require(command.returncode == 0, f"muster {arguments[0]} exited {command.returncode}.")
     return peak * 1.024 / 1000
+
+
+def cpu_seconds(work: Callable[[], object]) -> tuple[float, float]:
+    """Of the whole machine with the lab's hosts, and of those programs that `work` has waited for."""
+
+    def so_far() -> tuple[float, float]:
+        user, nice, system, _, _, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
+        ours = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK"), ours.ru_utime + ours.ru_stime
+
+    before = so_far()
+    work()
+    after = so_far()
+    return after[0] - before[0], after[1] - before[1]
 
 
 def downloads(lab: Site) -> Counter[str]:

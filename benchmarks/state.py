@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contest import require
-from benchmarks.labs import addresses, as_root, at_once
+from benchmarks.contest import require, timed
+from benchmarks.labs import addresses, as_root, at_once, settle
 from muster.node import changes
 from muster.provision import needs
 from muster.spec import load_cluster
@@ -38,8 +38,8 @@ def harvest(lab: Site) -> State:
     return {name: read(name) for name in cluster.nodes}
 
 
-def floor(lab: Site, state: State) -> None:
-    """One `ssh` per host, all at once, that reads the state and compares nothing."""
+def floor(lab: Site, state: State) -> float:
+    """The seconds for one `ssh` per host, all at once, that reads the state and compares nothing."""
     reach = addresses(lab)
 
     def read(host: str) -> None:
@@ -56,4 +56,5 @@ def floor(lab: Site, state: State) -> None:
         answer = as_root(lab, reach[host], " && ".join(map(shlex.join, commands)))
         require(files[0] in answer, f"{host} did not answer.")
 
-    at_once(read, reach)
+    settle()
+    return timed(lambda: at_once(read, reach))
