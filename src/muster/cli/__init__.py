@@ -1,5 +1,6 @@
 """The `muster` command. Each command imports what it needs when it runs, so that starting stays quick."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -80,6 +81,7 @@ def _muster(
 
 def main(*, administration: bool = True) -> None:
     """The copy on a login node has only the commands for running jobs."""
+    gc.set_threshold(50_000)  # by default, the collector searches the growing imports again and again
     if not administration:
         for_administrators = (
             init.init,

@@ -37,10 +37,9 @@ def run(
 
     Example: muster run --nodes 2 -- train.py --lr 1e-4
     """
-    from muster.launch import attach, postmortem, summary
+    from muster.launch import attach, summary
     from muster.launch.backend import Status
     from muster.launch.submit import Submission
-    from muster.report.explanation import print_ending
     from muster.report.terminal import print_findings
 
     _end_as_interrupted()
@@ -62,6 +61,9 @@ def run(
                 raise typer.Exit(_INTERRUPTED) from None
             launch = submission.handed_over
             status = attach.cancel(target, launch.plan)
+    from muster.launch import postmortem  # only now, so that its imports do not delay the start
+    from muster.report.explanation import print_ending
+
     explanation = postmortem.of_ending(target, launch.plan, status) if status else None
     if as_json:
         print(json.dumps(summary.as_json(target, launch, status, explanation), indent=2))

@@ -1,12 +1,13 @@
 """The account that a run belongs to, and the way to it on each node."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from muster.findings import Finding
 from muster.findings.causes.users import LOGIN_NEEDS_JOB
 from muster.ssh import Connection, fan_out
+from muster.ssh.line import Lines
 
 CALL_SECONDS = 45
 
@@ -16,9 +17,11 @@ class Account:
     connections: Mapping[str, Connection]
     become: str | None = None
     """None: the account is the login itself."""
+    _lines: dict[str, Lines] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def call(self, node: str, function: Callable[..., Any], *args: Any, timeout: float = CALL_SECONDS) -> Any:
-        return self.connections[node].call(function, *args, timeout=timeout, become=self.become)
+        lines = self._lines.setdefault(node, Lines(self.connections[node], self.become))
+        return lines.call(function, *args, timeout=timeout)
 
     def call_all(
         self, nodes: Iterable[str], function: Callable[..., Any], *args: Any, timeout: float = CALL_SECONDS
