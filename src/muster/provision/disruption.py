@@ -15,7 +15,7 @@ from muster.node.resources.resource import Resource
 from muster.node.upgrade import notes
 from muster.provision import events, guard, reboots
 from muster.provision.deployment import Here
-from muster.provision.operations import Step, Wanted, converge, custom, expect, look_again
+from muster.provision.operations import Complete, Step, Wanted, converge, custom, expect, look_again
 from muster.provision.reboots import Reason
 from muster.provision.runner import REBOOT_DATA
 from muster.provision.snapshot import Snapshot
@@ -27,7 +27,7 @@ from muster.ssh.leash import Leash
 _ASK_SECONDS = 90
 
 
-def when_idle(node: Here, title: str, wanted: Wanted) -> None:
+def when_idle(node: Here, title: str, wanted: Wanted, complete: Complete | None = None) -> None:
     """Like `ensure_current`. The node takes no new jobs from the first such change until `release`."""
     expect(node, wanted)
     due: list[Resource] = []
@@ -40,7 +40,9 @@ def when_idle(node: Here, title: str, wanted: Wanted) -> None:
 
     # All nodes ask first: a change to the controller's network would leave the others unable to.
     custom(f"{title}: look for jobs", hold)
-    custom(title, lambda host: converge(host, due, marks={"drain": "it waits until the node is idle"}))
+    custom(
+        title, lambda host: converge(host, due, complete, marks={"drain": "it waits until the node is idle"})
+    )
 
 
 def reboot(node: Here, reason: Reason) -> None:

@@ -25,6 +25,8 @@ from muster.provision.snapshot import Snapshot
 from muster.provision.transport import call
 
 Wanted = Callable[[Here], Sequence[Resource]]
+# Adds to a resource what only applying it needs, such as the address of a sender that is started for it.
+Complete = Callable[[Resource], Resource]
 
 shortcuts.install()
 
@@ -56,10 +58,10 @@ def ensure(title: str, *wanted: Resource) -> None:
     custom(title, lambda host: converge(host, wanted))
 
 
-def ensure_current(node: Here, title: str, wanted: Wanted) -> None:
+def ensure_current(node: Here, title: str, wanted: Wanted, complete: Complete | None = None) -> None:
     """`ensure`, for resources that depend on facts which an earlier step of this deploy may change."""
     expect(node, wanted)
-    custom(title, lambda host: converge(host, wanted(node)))
+    custom(title, lambda host: converge(host, wanted(node), complete))
 
 
 def expect(node: Here, wanted: Wanted) -> None:
@@ -98,14 +100,11 @@ def custom(title: str, steps: Callable[[Host], Iterator["Step"]]) -> None:
 def converge(
     host: Host,
     wanted: Sequence[Resource],
-    complete: Callable[[Resource], Resource] = lambda same: same,
+    complete: Complete | None = None,
     *,
     marks: Mapping[str, str] | None = None,
 ) -> Iterator["Step"]:
-    """A step for each resource that differs. `complete` adds what only applying it needs.
-
-    `marks` are for the plan, beside those that follow from each resource.
-    """
+    """A step for each resource that differs. `marks` are for the plan, beside each resource's own."""
     snapshot = Snapshot.of(host)
     # All at once, so that 50 new accounts do not cost 50 more snapshots. The node checks again as it applies.
     for one, what in [(one, snapshot.pending(one)) for one in wanted]:
@@ -164,9 +163,9 @@ def _foresee(snapshot: Snapshot, wanted: Resource, what: str | None) -> str | No
     return what
 
 
-def _apply(host: Host, wanted: Resource, complete: Callable[[Resource], Resource]) -> None:
+def _apply(host: Host, wanted: Resource, complete: Complete | None) -> None:
     guard.check()
-    wanted = complete(wanted)
+    wanted = complete(wanted) if complete else wanted
     Snapshot.of(host).forget()
     Snapshot.of(host).changed = Snapshot.of(host).has_applied = True
     call(host, resource.apply, wanted.to_json(), timeout=wanted.seconds)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
+import shlex
 import subprocess
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from muster.findings import ClusterError
 from muster.findings.causes.deploy import PACKAGE_INSTALL_FAILED
 from muster.node.patience import scaled
 from muster.node.resources.commands import attempt, tail
+from muster.node.resources.depot import LISTING_OPTIONS, Depot, collect, listed
 from muster.node.resources.downloads import Downloads, Proxy, downloading
 from muster.node.resources.resource import RUN
 
@@ -74,6 +77,12 @@ class Apt:
             raise ClusterError(PACKAGE_INSTALL_FAILED.on(packages=names, evidence=self.explain(tail(done))))
         return done.stdout
 
+    def install_through(self, depot: Depot | None, *arguments: str) -> None:
+        """`install`, with the downloads taken from the depot as far as it delivers them."""
+        if depot:
+            collect(depot, listed(self.get("install", *LISTING_OPTIONS, *arguments).stdout), _cache())
+        self.install(*arguments)
+
     def foresee(self, *arguments: str) -> Outcome:
         steps = self.install("--simulate", *arguments)
         return Outcome(
@@ -97,6 +106,11 @@ def using_apt(proxy: Proxy) -> Iterator[Apt]:
             # A plain install takes such a package for the newest version, and succeeds without it.
             apt.get("install", "--reinstall", "--no-remove", *broken)
         yield apt
+
+
+def _cache() -> Path:
+    assignment = attempt("apt-config", "shell", "FOLDER", "Dir::Cache::archives/d").stdout
+    return Path("".join(shlex.split(assignment)).removeprefix("FOLDER="))
 
 
 def _half_installed() -> list[str]:

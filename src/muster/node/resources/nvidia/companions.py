@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from muster.facts.driver import Origin, Package
 from muster.findings import ClusterError
 from muster.findings.causes.driver import NOT_OFFERED, WOULD_DISTURB
 from muster.node.resources import packages, sources
 from muster.node.resources.apt import RUN_SECONDS, Apt, Outcome, offers, using_apt
+from muster.node.resources.depot import Depot
 from muster.node.resources.downloads import Proxy
 from muster.node.resources.nvidia import repository
 from muster.node.resources.nvidia.install import REPLACING
@@ -31,6 +32,7 @@ class FabricManager(Resource):
     components: Sequence[str]
     repository: sources.Repository
     proxy: Proxy
+    depot: Depot | None = field(default=None, repr=False)  # only `apply` needs it
 
     @property
     def seconds(self) -> float:
@@ -47,7 +49,7 @@ class FabricManager(Resource):
             stale = [f"{p.qualified}-" for p in former if p.name not in {offer.name for offer in found}]
             arguments = [*REPLACING, stock.pins(apt, self.version), *exactly(found), *stale]
             _spare_the_driver(apt.foresee(*arguments), "Fabric Manager", packaged=self.origin is not None)
-            apt.install(*arguments)
+            apt.install_through(self.depot, *arguments)
 
     def _stock(self, apt: Apt) -> Stock:
         """The driver's own source if that still has the version. Ubuntu's keeps only the newest."""
@@ -76,6 +78,7 @@ class Tools(Resource):
     origin: Origin | None
     repository: sources.Repository
     proxy: Proxy
+    depot: Depot | None = field(default=None, repr=False)  # only `apply` needs it
 
     @property
     def seconds(self) -> float:
@@ -97,7 +100,7 @@ class Tools(Resource):
             pins = Stock.of(self.origin, self.repository["url"]).pins(apt, self.version)
             arguments = [pins, "--no-remove", *(["--install-recommends"] if self.recommends else []), *absent]
             _spare_the_driver(apt.foresee(*arguments), " ".join(absent), packaged=self.origin is not None)
-            apt.install(*arguments)
+            apt.install_through(self.depot, *arguments)
 
 
 def _spare_the_driver(outcome: Outcome, what: str, *, packaged: bool) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from muster.facts.driver import PINNING, Driver, Origin, Package, branch_of
 from muster.findings import ClusterError
 from muster.findings.causes.driver import NOT_OFFERED, WOULD_DISTURB
 from muster.node.resources import packages, sources
 from muster.node.resources.apt import RUN_SECONDS, Apt, offers, using_apt
+from muster.node.resources.depot import Depot
 from muster.node.resources.downloads import Proxy
 from muster.node.resources.nvidia import kernel, repository
 from muster.node.resources.nvidia.holds import DriverHeld
@@ -37,6 +38,7 @@ class DriverPackages(Resource):
     components: Sequence[str]  # of the distribution's archive
     repository: sources.Repository  # NVIDIA's
     proxy: Proxy
+    depot: Depot | None = field(default=None, repr=False)  # only `apply` needs it
 
     @property
     def seconds(self) -> float:
@@ -63,7 +65,7 @@ class DriverPackages(Resource):
             release, arguments = self._transaction(apt, stock)
             self._pin(apt, stock)
             with kernel.building():
-                apt.install(*REPLACING, stock.pins(apt, release), *arguments)
+                apt.install_through(self.depot, *REPLACING, stock.pins(apt, release), *arguments)
         DriverHeld().apply()
 
     def _stock(self, apt: Apt) -> Stock:
