@@ -1,11 +1,14 @@
 """`python -m muster.provision.child` is `pyinfra`, for a process that ends with its one deploy."""
 
 import gc
+from importlib import metadata
 
 
 def main() -> None:
     # Imports make much that stays and no garbage. Searching it, then and at exit, is wasted time.
     gc.disable()
+    # gevent asks 25 times for plug-ins, and each time every installed package's metadata would be read.
+    vars(metadata).update(entry_points=metadata.entry_points().select)
     from pyinfra_cli.main import main as pyinfra  # first, because it patches the standard library
 
     from muster import provision
