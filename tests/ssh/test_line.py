@@ -1,13 +1,16 @@
 import os
+import resource
 import signal
 import sys
 import time
+import weakref
 from pathlib import Path
 
 from muster.node import execute, patience, probe
 from muster.node.resources import blocks, commands, disk, files
-from muster.ssh import fan_out
+from muster.ssh import fan_out, line
 from muster.ssh.line import Lines
+from muster.ssh.local import LocalConnection
 from tests.ssh.test_connection import connection, finding_of
 from tests.support.sshd import closed_port
 
@@ -75,6 +78,31 @@ def test_a_late_call_runs_on_to_its_end_and_its_answer_is_not_taken_for_the_next
     assert lines.call(probe.owner_of, "0", timeout=30) is None
     assert has_ended(first)
     assert mark.exists()
+
+
+def test_on_this_very_machine_a_late_call_is_ended(tmp_path):
+    lines, mark = Lines(LocalConnection("n1"), None), tmp_path / "pid"
+    script = f"echo $PPID > {mark}; while [ -e {mark} ] && kill -0 $PPID; do sleep 0.05; done"
+    server_of(lines)
+    try:
+        late = finding_of(lambda: lines.call(commands.run, "sh", "-c", script, timeout=2))
+        assert late.id == "node-timeout"
+        assert has_ended(int(mark.read_text()))
+    finally:
+        mark.unlink()
+
+
+def test_a_line_that_nobody_has_any_more_is_closed(sshd):
+    server = server_of(Lines(connection(sshd), None))
+    assert has_ended(server)
+
+
+def test_idle_lines_leave_most_descriptors_free(monkeypatch):
+    monkeypatch.setattr(line, "_idle_anywhere", weakref.WeakSet())
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (16, 16))
+    many = [Lines(LocalConnection("here"), None) for _ in range(4)]
+    servers = [server_of(lines) for lines in many]
+    assert [Path("/proc", str(pid)).exists() for pid in servers] == [True, True, False, False]
 
 
 def test_calls_at_the_same_time_do_not_wait_for_each_other(sshd, tmp_path):

@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import select
+import signal
 import sys
 import traceback
 from contextlib import suppress
@@ -48,7 +49,16 @@ def _in_a_child(request: bytes) -> int:
     child = os.fork()
     if child == 0:
         _serve(request)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    def end_both(number: int, _frame: object) -> NoReturn:
+        with suppress(ProcessLookupError):
+            os.kill(child, number)
+        os._exit(128 + number)
+
+    signal.signal(signal.SIGTERM, end_both)
+    status = os.waitpid(child, 0)[1]
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    return os.waitstatus_to_exitcode(status)
 
 
 def _serve(request: bytes) -> NoReturn:

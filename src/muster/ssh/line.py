@@ -2,13 +2,15 @@
 
 import os
 import re
+import resource
 import select
 import subprocess
 import tempfile
-import threading
 import time
+import weakref
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 from muster.findings import ClusterError
 from muster.findings.causes.access import NODE_TIMEOUT
@@ -19,8 +21,8 @@ from muster.ssh.connection import Connection
 _END = re.compile(rb"\n%s(-?\d+)\n" % line.END.encode())
 _END_BYTES = 64
 _EXIT_SECONDS = 5
-# An open line takes three descriptors and a process, and the usual limit is 1024 descriptors.
-_room = threading.BoundedSemaphore(128)
+_MOST_IDLE = 128
+_idle_anywhere: "weakref.WeakSet[_Line]" = weakref.WeakSet()
 
 
 class Lines:
@@ -49,7 +51,8 @@ class Lines:
                 status, complaint = taken.last_words()
                 complaint = self._connection.own_stderr(status, complaint, self._become)
                 return status, "", complaint.decode(errors="replace")
-            if is_kept := not self._idle and _room.acquire(blocking=False):
+            if is_kept := not self._idle and _has_room():
+                _idle_anywhere.add(taken)
                 self._idle.append(taken)
             return answer[0], answer[1], answer[1]
         finally:
@@ -62,7 +65,7 @@ class Lines:
             old = self._idle.pop()
         except IndexError:
             return _Line(self._connection, self._become)
-        _room.release()
+        _idle_anywhere.discard(old)
         is_alive = False
         try:
             is_alive = old.exchange(b"\n", seconds) is not None
@@ -80,6 +83,9 @@ class _Line:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the line)
         pipe = subprocess.PIPE
         self._ssh = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._stderr)
+        # Also once nobody has the line any more. At exit, its end of file is enough.
+        self.close = weakref.finalize(self, _hang_up, self._ssh, self._stderr)
+        self.close.atexit = False
 
     def exchange(self, request: bytes, seconds: float) -> tuple[int, str] | None:
         """The call's exit status and output, or None if the line has ended. Raises TimeoutError."""
@@ -110,9 +116,19 @@ class _Line:
         self._stderr.seek(0)
         return status, self._stderr.read()
 
-    def close(self) -> None:
-        with self._ssh, self._stderr:
-            self._ssh.kill()
+
+def _hang_up(ssh: "subprocess.Popen[bytes]", stderr: IO[bytes]) -> None:
+    """On this very machine there is no ssh between, and SIGTERM also ends the call that is being served."""
+    with ssh, stderr:
+        ssh.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            ssh.wait(_EXIT_SECONDS)
+        ssh.kill()
+
+
+def _has_room() -> bool:
+    """An open line takes three descriptors, of which macOS allows 256 in all."""
+    return len(_idle_anywhere) < min(_MOST_IDLE, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8)
 
 
 def _ready(reading: int, writing: int | None, deadline: float) -> set[int]:

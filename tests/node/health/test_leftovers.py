@@ -6,10 +6,13 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from muster.node.health import leftovers
+from muster.ssh.line import Lines
+from muster.ssh.local import LocalConnection
 
 UID = os.getuid()
 # No process but those of these tests can have it.
@@ -115,3 +118,10 @@ def test_a_segment_that_a_living_program_may_have_made_stays_but_a_shell_protect
     start("import sys; print(flush=True); sys.stdin.read()", shell=sys.executable)
     segment("torch_4_4_0", age=0)
     assert remove() == ["torch_3_3_0"]
+
+
+def test_a_client_that_follows_the_run_protects_no_segment():
+    lines = Lines(LocalConnection("here"), None)
+    server = Path("/proc", str(lines.call(os.getppid, timeout=30)))
+    assert b"python" in (server / "maps").read_bytes()
+    assert not leftovers._may_share(server)

@@ -24,6 +24,8 @@ _SEGMENT = re.compile(
 )
 # In the memory map of a program that may make such segments, or be about to open one.
 _SHARER = re.compile(rb"/dev/shm/|/lib(torch|nccl|cuda|i?omp)|python")
+# On the command line of the Python that answers a client, which follows a run and makes no segments.
+_OUR_CALL = b"from muster.node.rpc import serve"
 
 
 def end_processes(job: str, uid: int, node: str) -> list[int]:
@@ -98,7 +100,8 @@ def _segments(uid: int) -> Iterator[tuple[str, float]]:
 
 
 def _may_share(process: Path) -> bool:
-    return bool(_SHARER.search(_read(process / "maps")))
+    is_ours = _OUR_CALL in _read(process / "cmdline")
+    return not is_ours and bool(_SHARER.search(_read(process / "maps")))
 
 
 def _segments_in_use() -> set[str]:
