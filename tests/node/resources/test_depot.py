@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import shutil
+import socket
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -98,6 +99,20 @@ def test_a_depot_that_has_ended_leaves_nothing_and_fails_no_node(source, tmp_pat
         assert list(folder.iterdir())
     assert not list(folder.iterdir())
     assert collected(offered, source.archives, tmp_path / "node") == {}
+
+
+def test_a_node_does_not_wait_for_ever_for_a_depot_that_says_nothing(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(depot, "_DOWNLOAD_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        offered = {"address": "127.0.0.1", "port": silent.getsockname()[1], "key": "the key"}
+        assert collected(offered, source.archives, tmp_path / "node") == {}
+
+
+def test_the_depot_sends_nothing_through_a_link(source, offered, tmp_path):
+    collected(offered, source.archives, tmp_path / "one")
+    [kept] = tmp_path.glob(f"muster-*/{source.archives[0].sha256}")
+    kept.symlink_to(kept.rename(tmp_path / "elsewhere"))
+    assert collected(offered, source.archives, tmp_path / "another") == {}
 
 
 def test_a_link_in_apts_own_folder_is_not_written_through(source, offered, tmp_path):

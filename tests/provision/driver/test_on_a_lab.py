@@ -21,6 +21,11 @@ UNITS = {
     "simulated-mirror": "[Service]\nExecStart=python3 -m http.server -d /simulated/www 8098\n"
     "StandardError=append:/simulated/requests\n",
 }
+# As much as the doctor looks for.
+TORCH = {
+    "/usr/lib/python3/dist-packages/torch/__init__.py": "",
+    "/usr/lib/python3/dist-packages/torch-2.7.0.dist-info/METADATA": "Name: torch\nVersion: 2.7.0\n",
+}
 SERVICES = "muster-persistence nvidia-persistenced nvidia-fabricmanager nvidia-dcgm"
 
 
@@ -125,6 +130,7 @@ def test_the_controller_downloads_the_driver_and_dcgm_once_for_all_servers(lab):
 
 
 def test_an_upgrade_whose_driver_does_not_build_is_undone_and_later_succeeds(lab):
+    lab.ssh("node1", writing(TORCH))
     lab.deploy("--reboot")
     flags = ("--limit", "node1", "--doctor-only")
     lab.configure(gpu=lab.settings()["gpu"] | {"driver": "620"})

@@ -55,10 +55,13 @@ def _fabric_manager(release):
     """Like the real one, it starts only beside a driver of its own version."""
     return {
         "usr/bin/nv-fabricmanager": f"#!/bin/sh\necho 'Fabric Manager version is : {release}'\n",
+        # A script's process is named after its file.
+        "usr/lib/stand-in/nv-fabricmanager": "#!/bin/sh\nsleep infinity\n",
         **_unit(
             "nvidia-fabricmanager",
             f"grep -qF {release} /proc/driver/nvidia/version",
             "touch /run/stand-in-fabric",
+            "sh -c '/usr/lib/stand-in/nv-fabricmanager &'",
         ),
     }
 

@@ -13,10 +13,13 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import socketserver
+import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,10 +37,11 @@ _LISTED = re.compile(
     r"^'((?:https?|mirror\+\w+):[^'@]+)' ([^\s/]+) (\d+) SHA256:([0-9a-f]{64})$", re.MULTILINE
 )
 _CONNECT_SECONDS = 5
+# For all that a node asks for. It may need as long again for its own downloads.
 _DOWNLOAD_SECONDS = 1800
 _MOST_REQUEST_BYTES = 8192
-# slurmctld must still be able to write its state.
-_SPARE_BYTES = 2 * 2**30
+# The controller may have the driver to install too, and slurmctld must still be able to write its state.
+_SPARE_BYTES = 6 * 2**30
 
 
 class Depot(TypedDict):
@@ -60,29 +64,32 @@ def listed(listing: str) -> list[Archive]:
 
 def collect(depot: Depot, archives: Sequence[Archive], cache: Path) -> None:
     """Put them into apt's `cache`, up to the first that the depot fails to deliver: each could take long."""
+    deadline = time.monotonic() + scaled(_DOWNLOAD_SECONDS)
     with suppress(OSError):
         for archive in archives:
             # apt empties this folder, and takes a file in the cache itself for whole by its size alone.
             draft = cache / "partial" / f"muster-{archive.sha256}"
             try:
-                if _receive(depot, archive, draft) != archive.sha256:
+                if _receive(depot, archive, draft, deadline) != archive.sha256:
                     return
                 draft.replace(cache / archive.file)
             finally:
                 draft.unlink(missing_ok=True)
 
 
-def _receive(depot: Depot, archive: Archive, draft: Path) -> str:
+def _receive(depot: Depot, archive: Archive, draft: Path, deadline: float) -> str:
     request, digest = json.dumps(archive).encode(), hashlib.sha256()
     with socket.create_connection((depot["address"], depot["port"]), scaled(_CONNECT_SECONDS)) as sender:
-        sender.settimeout(scaled(_DOWNLOAD_SECONDS))
         sender.sendall(b"%s %s\n" % (_signature(depot["key"], request), request))
         # Without FIN from a controller that has lost its power, only this ends the wait early.
         sender.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
             sender.setsockopt(socket.IPPROTO_TCP, option, 5)
         with open(draft, "wb", opener=_anew) as file:
-            while file.tell() <= archive.size and (block := sender.recv(2**20)):
+            while file.tell() <= archive.size and (left := deadline - time.monotonic()) > 0:
+                sender.settimeout(left)
+                if not (block := sender.recv(2**20)):
+                    break
                 digest.update(block)
                 file.write(block)
             file.flush()
@@ -90,14 +97,19 @@ def _receive(depot: Depot, archive: Archive, draft: Path) -> str:
     return digest.hexdigest()
 
 
+# Both folders belong to the account _apt, so root follows no link in them.
+def _unless_a_link(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
 def _anew(path: str, flags: int) -> int:
-    """The folder belongs to the account _apt, so root follows no link there."""
     Path(path).unlink(missing_ok=True)
     return os.open(path, flags | os.O_EXCL, 0o644)
 
 
 def serve(address: str, key: str, proxy: Proxy) -> None:
     """Be the depot for as long as the deploy is heard."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a shutdown, too, removes the downloads
     with offering(address, key, proxy, Path("/var/tmp")) as depot:
         leash.answer({"port": depot["port"]})
         leash.wait_until_dropped()
@@ -114,7 +126,8 @@ def offering(address: str, key: str, proxy: Proxy, parent: Path) -> Iterator[Dep
             with suppress(OSError):
                 signature, _, request = self.rfile.readline(_MOST_REQUEST_BYTES).strip().partition(b" ")
                 if hmac.compare_digest(signature, _signature(key, request)):
-                    with shelf.get(Archive(*json.loads(request))).open("rb") as file:
+                    path = shelf.get(Archive(*json.loads(request)))
+                    with open(path, "rb", opener=_unless_a_link) as file:
                         self.connection.sendfile(file)
 
     class Server(socketserver.ThreadingTCPServer):

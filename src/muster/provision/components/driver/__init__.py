@@ -11,7 +11,7 @@ from muster.node.resources.resource import Resource
 from muster.provision import disruption, needs
 from muster.provision.components.driver import outcome
 from muster.provision.components.driver.obstacles import uses_gpus
-from muster.provision.components.driver.sharing import with_depot
+from muster.provision.components.driver.sharing import close_depot, with_depot
 from muster.provision.components.driver.stages import Stages
 from muster.provision.deployment import Here, here
 from muster.provision.operations import Wanted, ensure_current, look_again
@@ -37,6 +37,7 @@ def install(node: Here) -> None:
 def build(node: Here) -> None:
     ensure_current(node, "Kernel modules", _stage(Stages.modules))
     disruption.when_idle(node, "Fabric Manager", _stage(Stages.fabric_packages), partial(with_depot, node))
+    close_depot(node)
     ensure_current(node, "Holds", _stage(Stages.holds, harmless=True))
     look_again(node)
     disruption.when_idle(node, "Load the driver", _stage(Stages.loading))
@@ -48,6 +49,7 @@ def start(node: Here) -> None:
     disruption.when_idle(node, "Start Fabric Manager", _stage(Stages.fabric_services))
     ensure_current(node, "Check the fabric", _stage(Stages.fabric_state))
     ensure_current(node, "DCGM", _stage(Stages.dcgm, harmless=True), partial(with_depot, node))
+    close_depot(node)
     disruption.release(node)
 
 
