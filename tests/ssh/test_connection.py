@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -116,6 +117,13 @@ def test_a_crash_on_the_node_shows_its_traceback(sshd):
     found = finding_of(lambda: connection(sshd).call(blocks.encode, 1, timeout=30))
     assert found.id == "node-step-failed"
     assert "AttributeError" in found.evidence
+
+
+def test_a_step_that_meets_a_full_disk_says_so(sshd, tmp_path):
+    (tmp_path / "some").write_text("bytes")
+    copy = (str(tmp_path / "some"), "/dev/full")
+    found = finding_of(lambda: connection(sshd).call(shutil.copyfile, *copy, timeout=30))
+    assert (found.id, "No space left" in found.evidence) == ("disk-full", True)
 
 
 def test_processes_that_share_their_sockets_log_in_once(tmp_path):

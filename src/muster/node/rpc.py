@@ -7,6 +7,7 @@ and a secret never appears on a command line. Where a deploy has left the same c
 from __future__ import annotations
 
 import binascii
+import errno
 import functools
 import importlib
 import json
@@ -15,7 +16,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from muster.findings import ClusterError, Finding, MusterError
-from muster.findings.causes.access import NODE_CALL_FAILED, PYTHON_MISSING
+from muster.findings.causes.access import NODE_CALL_FAILED, PYTHON_MISSING, STEP_WITHOUT_ROOM
 from muster.node import bundle, patience
 
 # Login scripts may print anything, so the reply is the line that starts with this.
@@ -106,4 +107,9 @@ def serve(request: bytes) -> None:
         reply = {"result": function(*args)}
     except MusterError as error:
         reply = {"findings": [finding.to_json() for finding in error.findings]}
+    except OSError as error:
+        # tempfile tries to write in each folder, and keeps to itself why that failed.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT) and "No usable temporary" not in str(error):
+            raise
+        reply = {"findings": [STEP_WITHOUT_ROOM.on(evidence=f"{module}.{name}: {error}").to_json()]}
     print(f"\n{_REPLY}{json.dumps(reply)}")

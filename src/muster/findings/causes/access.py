@@ -66,6 +66,11 @@ NODE_TIMEOUT = Cause(
     "{step} did not finish within {seconds:.0f} s.",
     "Look on the node for an overload or a hung mount (`uptime`, `ps -eo stat,cmd | grep ^D`).",
 )
+STEP_WITHOUT_ROOM = Cause(
+    "disk-full",
+    "A step could not write on the node, as a disk is full or a quota is used up.",
+    "Make room, and try again. `df -h`, `df -i` and `quota -s` show where.",
+)
 NODE_CALL_FAILED = Cause(
     "node-step-failed",
     "{step} failed on the node.",
