@@ -1,15 +1,14 @@
 """`muster explain` on logs of 1 GB, each with its cause on the last line."""
 
 import json
-import os
 import random
 import string
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.contest import Target, require
+from tests.support.usage import metered
 
 SIZE, SECONDS, MEGABYTES = 10**9, 30, 200
 CAUSE = b"gpu07:71:92 [3] NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory\n"
@@ -47,16 +46,12 @@ def measure(line: Callable[[int], str], log: Path) -> Iterator[Target]:
     piece = "".join(map(line, range(40_000))).encode()
     with log.open("wb") as file:
         file.writelines([piece] * (SIZE // len(piece) + 1) + [b"\n", CAUSE])
-    with subprocess.Popen(
-        [sys.executable, "-m", "muster", "explain", "--json", log], stdout=subprocess.PIPE
-    ) as child:
-        assert child.stdout
+    with metered([sys.executable, "-m", "muster", "explain", "--json", log]) as child:
         found = [finding["id"] for finding in json.load(child.stdout)["findings"]]
-        usage = os.wait4(child.pid, 0)[2]
     require(found[:1] == ["memlock-limit"], f"In the {line.__name__} log, explain found {found}.")
     # CPU time, because it is one thread that never waits, and a busy machine stretches only the other.
-    yield Target(f"{line.__name__}, seconds of CPU", usage.ru_utime + usage.ru_stime, at_most=SECONDS)
-    yield Target(f"{line.__name__}, MB", usage.ru_maxrss / 1000, at_most=MEGABYTES)
+    yield Target(f"{line.__name__}, seconds of CPU", child.cpu_seconds, at_most=SECONDS)
+    yield Target(f"{line.__name__}, MB", child.megabytes, at_most=MEGABYTES)
 
 
 def run(folder: Path, rounds: int) -> Iterator[Target]:

@@ -1,8 +1,6 @@
 """Jobs that end in every way at random, and one that prints far too much."""
 
-import os
 import random
-import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +11,7 @@ from tests.support.bench import LEFTOVERS, NODES, RUNS, bench_on
 from tests.support.deployed import BIN, report
 from tests.support.runs import eventually
 from tests.support.seeds import SEED
+from tests.support.usage import metered
 
 pytestmark = pytest.mark.lab
 
@@ -105,13 +104,12 @@ def test_a_job_that_prints_a_gigabyte_does_not_exhaust_the_launchers_memory(lab,
         shape = ("--workdir", bench.folder, "--gpus-per-node", "1", "--launcher", "env")
         argv = [BIN / "muster", "run", *lab.run_flags, *shape, "--", "loud.py"]
         try:
-            with subprocess.Popen(argv, cwd=lab.site, stdout=subprocess.PIPE) as client:
+            with metered(argv, cwd=lab.site) as client:
                 printed = sum(block.count(b"x") for block in iter(lambda: client.stdout.read(2**20), b""))
-                _, status, usage = os.wait4(client.pid, 0)
         finally:
             lab.ssh("node1", f"find {RUNS} -size +100M -delete")
             lab.ssh("node2", f"find {RUNS} -size +100M -delete")
-    print(f"{usage.ru_maxrss / 1000:.0f} MB")
-    assert status == 0
+    print(f"{client.megabytes:.0f} MB")
+    assert client.returncode == 0
     assert printed >= text.count("x") * 10**7
-    assert usage.ru_maxrss < 300_000
+    assert client.megabytes < 300
