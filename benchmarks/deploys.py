@@ -75,6 +75,7 @@ def _profile(lab: Site, rounds: int) -> None:
 def scale(folder: Path, rounds: int) -> Iterator[Target]:
     """The same lab with 8 hosts in its cluster file, and then with 64."""
     with plain_lab(folder / "site", 8, spare=56) as lab:
+        lab.configure(deadline_scale=3)  # with 32 hosts to a core, a healthy daemon can take 6 s to answer
         lab.deploy()
         state = harvest(lab)
         few = _at_this_size(lab, state, rounds)
