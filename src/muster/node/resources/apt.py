@@ -103,6 +103,8 @@ def using_apt(proxy: Proxy) -> Iterator[Apt]:
         apt = Apt(proxy, downloads)
         apt.update()
         if broken := _half_installed():
+            for package in broken:
+                _revive_init_script(package)
             # A plain install takes such a package for the newest version, and succeeds without it.
             apt.get("install", "--reinstall", "--no-remove", *broken)
         yield apt
@@ -117,6 +119,15 @@ def _half_installed() -> list[str]:
     """What a dpkg that was killed while unpacking has left. Those that were being removed are not wanted."""
     shown = "--showformat=${db:Status-Abbrev} ${binary:Package}\n"
     return re.findall(r"^[ih](?:H.|.R) (\S+)", attempt("dpkg-query", "--show", shown).stdout, re.MULTILINE)
+
+
+def _revive_init_script(package: str) -> None:
+    """Removing a package disables its script. Only an install undoes that, and a reinstall is an upgrade."""
+    listing = attempt("dpkg-query", "--listfiles", package).stdout.splitlines()
+    files = [path for path in map(Path, listing) if path.is_file()]
+    was_removed = all(path.is_relative_to("/etc") for path in files)
+    for script in (path for path in files if was_removed and path.parent == Path("/etc/init.d")):
+        script.chmod(script.stat().st_mode | 0o111)
 
 
 def dpkg(*arguments: str) -> subprocess.CompletedProcess[str]:
