@@ -8,20 +8,20 @@ from contextlib import contextmanager, suppress
 
 from tests.support.runs import eventually
 
-# Kills apt with all that it has started, as soon as dpkg's journal shows a package in the given state.
+# Kills apt with all that it has started, as soon as one of the given files holds the given text.
 _AMBUSH = """
 import contextlib, glob, os, subprocess, sys, time
 def is_reached():
     try:
-        return any(sys.argv[1] in open(entry).read() for entry in glob.glob("/var/lib/dpkg/updates/*"))
+        return any(sys.argv[2].encode() in open(path, "rb").read(2**16) for path in glob.glob(sys.argv[1]))
     except OSError:
         return False
 while not (found := subprocess.getoutput("pgrep -f '^apt-get .* install'").split()):
     time.sleep(0.02)
-while not is_reached():
-    time.sleep(0.001)
 # dpkg has a session of its own, and shares only the login's cgroup.
 scope = open(f"/proc/{found[0]}/cgroup").read().strip().rpartition("::")[2]
+while not is_reached():
+    time.sleep(0.001)
 for process in open(f"/sys/fs/cgroup{scope}/cgroup.procs").read().split():
     with contextlib.suppress(ProcessLookupError):
         os.kill(int(process), 9)
@@ -82,9 +82,9 @@ def runs_on(process, seconds):
 
 
 @contextmanager
-def ambushing_dpkg(lab, host, state):
+def ambushing_dpkg(lab, host, text, files="/var/lib/dpkg/updates/*"):
     """Gives a function that says whether a package on the host is half installed."""
-    lab.ssh(host, f"systemd-run -G -u ambush -p Nice=-10 python3 -c {shlex.quote(_AMBUSH)} {state}")
+    lab.ssh(host, f"systemd-run -G -u ambush -p Nice=-10 python3 -c {shlex.join([_AMBUSH, files, text])}")
     try:
         yield lambda: bool(lab.ssh(host, "dpkg --audit", check=False).stdout)
     finally:

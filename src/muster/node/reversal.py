@@ -144,7 +144,7 @@ def _forget() -> None:
     run("systemctl", "daemon-reload")
     for path in disk.changed_paths():
         disk.forget(path)
-    for folder in (disk.STATE / "started", disk.STATE / "held", state.note("")):
+    for folder in (disk.STATE / "started", disk.STATE / "begun", disk.STATE / "held", state.note("")):
         shutil.rmtree(folder, ignore_errors=True)
     drains.unmark()
     with ledger.amended() as noted:

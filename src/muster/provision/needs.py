@@ -10,6 +10,7 @@ from typing import Any
 from muster.checks.slurm import PACKAGED_UID
 from muster.findings import InputError
 from muster.findings.causes.deploy import CA_UNREADABLE
+from muster.node.accounting.database import SERVER_PACKAGE
 from muster.node.environment import store
 from muster.node.readiness import Questions
 from muster.node.resources.downloads import Proxy
@@ -62,7 +63,7 @@ def accounts(cluster: Cluster) -> dict[str, tuple[int, int]]:
 
 def slurm_packages(cluster: Cluster, node: Node) -> list[str]:
     daemons = {"controller": "slurmctld", "compute": "slurmd"}
-    database = ["slurmdbd", "mariadb-server"] if _has_database(cluster, node) else []
+    database = ["slurmdbd", SERVER_PACKAGE] if _has_database(cluster, node) else []
     return ["slurm-client", *(package for role, package in daemons.items() if role in node.roles), *database]
 
 

@@ -26,9 +26,10 @@ from muster.node.resources.resource import Resource
 NAME = "slurm_acct_db"
 LOGIN = "muster_slurmdbd"
 SLURMDBD_CONF = "/etc/slurm/slurmdbd.conf"
+SERVER_PACKAGE = "mariadb-server"
+DATA = Path("/var/lib/mysql")
 # Where the settings of a root with a password are, as Debian's own scripts expect them.
 _DEBIAN_LOGIN = Path("/etc/mysql/debian.cnf")
-_DATA = Path("/var/lib/mysql")
 _OTHER_SERVERS = ("mysql-server-8.0", "mysql-server-core-8.0", "mysql-server", "mysql-community-server")
 
 
@@ -64,8 +65,12 @@ def look() -> tuple[bool | None, str | None]:
         if "Access denied" in (complaint := error.findings[0].evidence):
             return None, complaint
     # MariaDB is down, or not installed.
+    return (data_folder() / NAME).is_dir(), None
+
+
+def data_folder() -> Path:
     named = re.findall(r"--datadir=(\S+)", attempt("mariadbd", "--print-defaults").stdout)
-    return Path(named[-1] if named else _DATA, NAME).is_dir(), None
+    return Path(named[-1]) if named else DATA
 
 
 def password() -> str | None:

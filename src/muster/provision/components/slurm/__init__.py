@@ -4,6 +4,8 @@ from pyinfra.api import deploy
 
 from muster.findings import ClusterError
 from muster.findings.causes.deploy import SOURCE_NODE_NOT_READY
+from muster.node.accounting.database import SERVER_PACKAGE
+from muster.node.accounting.installation import PackagesWithDatabase
 from muster.node.backup.restoring import RestoredState
 from muster.node.controller.daemon import Revocable, SlurmConf, Slurmctld
 from muster.node.controller.state import Witness
@@ -64,9 +66,9 @@ def slurm(cluster: Cluster) -> None:
 
 def _packages(node: Here) -> list[Resource]:
     whole = node.deployment
-    return [
-        Packages(needs.slurm_packages(whole.cluster, node.node), needs.proxy(whole.cluster, whole.record))
-    ]
+    names = needs.slurm_packages(whole.cluster, node.node)
+    kind = PackagesWithDatabase if SERVER_PACKAGE in names else Packages
+    return [kind(names, needs.proxy(whole.cluster, whole.record))]
 
 
 def _confinement(node: Here) -> list[Resource]:
